@@ -116,7 +116,7 @@ def stepping(phases: list[nn.Parameter], losses: Callable[[], Iterator[Tensor]])
 def transforms_alone() -> None:
     """The FFTs of our step, on one block that never leaves the cache."""
     block = torch.ones(32, 2 * PAPER.side, dtype=torch.complex64)
-    hops = BATCH * (2 * PAPER.masks + 1)
+    hops = BATCH * 2 * (PAPER.masks - 1)
     for _ in range(hops * 6 * PAPER.side // len(block)):
         torch.fft.fft(block)
 
@@ -144,7 +144,9 @@ def step() -> dict[str, object]:
     }
     with torch.no_grad():
         exact = intensity(torch_optics(phases, "DIM", torch.float64)[0](fields[:1]))
-        errors = {ours: error(network.light(quick=True).picture(amplitudes[:1]), exact)}
+        light, read = network.light(quick=True), exact.flatten(1)[:, network.detector_pixels]
+        whole, detected = light.picture(amplitudes[:1]), light.on_detectors(amplitudes[:1])
+        errors = {ours: max(error(whole, exact), error(intensity(detected), read))}
         for peer, setting, (carry, trained) in settings(phases):
             errors[peer, setting] = error(intensity(carry(fields[:1])), exact)
             for together in (1, BATCH) if errors[peer, setting] < MOST_ERROR else ():

@@ -7,13 +7,15 @@ from typing import TYPE_CHECKING
 
 import torch
 from torch import Tensor
+from torch.nn.functional import one_hot
 
 from lutlight.common.errors import BadInput
 from lutlight.optics import kernels
 from lutlight.optics.d2nn.misalignment import Misalignment
+from lutlight.optics.d2nn.thin import ThinHop, is_thin, thin_hop
 from lutlight.optics.detector import Detector, rounded
 from lutlight.optics.grid import Grid, intensity
-from lutlight.optics.operators import Convolution, Propagator, Separable
+from lutlight.optics.operators import Propagator, Separable
 from lutlight.optics.propagation import free_space
 
 if TYPE_CHECKING:
@@ -23,7 +25,6 @@ if TYPE_CHECKING:
 QUICK_RADIANS = 0.1
 QUICK_SIDE = 160
 MOST_MATRIX_ENTRIES = 2**25
-MOST_TERMS = 6
 # The cameras between layers: 8 bits, with light measured in counts.
 RELAY = Detector(full_well=255, shot_noise=False, bits=8)
 
@@ -62,23 +63,29 @@ class Light:
 
     def planes(self, amplitudes: Tensor) -> Iterator[Tensor]:
         """The field that reaches each mask, and last the one that reaches the detectors."""
-        field, hops = self._entering(amplitudes), iter(self.hops[1:])
-        for layer, mask in enumerate(self.masks):
+        for field in self._on_masks(amplitudes):
             yield field
-            field = next(hops)(field * mask)
-            if not self.is_linear and layer < len(self.masks) - 1:
-                field = next(hops)(self._relay(intensity(field), layer))
-        yield field
+        yield self.hops[-1](field * self.masks[-1])
 
-    def _entering(self, amplitudes: Tensor) -> Tensor:
-        """The field on the first mask. From a small image, a few thin matrices give it."""
-        network = self.network
-        terms = _entrance(self.hops[0], network.spread_down, network.spread_across)
-        if terms is None:
-            field: Tensor = self.hops[0](network.enlarged(amplitudes))
-            return field
-        down, across = terms
-        return (down @ amplitudes[:, None].to(down.dtype)).transpose(1, 2).flatten(2) @ across
+    def _on_masks(self, amplitudes: Tensor) -> Iterator[Tensor]:
+        network, (first, *between) = self.network, self.hops
+        thin, hops = _entrance(first, network.spread_down, network.spread_across), iter(between)
+        yield (field := thin.spread(amplitudes) if thin else first(network.enlarged(amplitudes)))
+        for layer, mask in enumerate(self.masks[:-1]):
+            field = next(hops)(field * mask)
+            if not self.is_linear:
+                field = next(hops)(self._relay(intensity(field), layer))
+            yield field
+
+    def on_detectors(self, amplitudes: Tensor) -> Tensor:
+        """The field [batch, detectors, pixels of one]."""
+        *_, field = self._on_masks(amplitudes)
+        field, pixels = field * self.masks[-1], self.network.detector_pixels
+        if found := _exit(self.hops[-1], pixels, self.geometry.side):
+            thin, places = found
+            return thin.gather(field).flatten(1)[:, places]
+        whole: Tensor = self.hops[-1](field)
+        return whole.flatten(1)[:, pixels]
 
     def picture(self, amplitudes: Tensor) -> Tensor:
         """The intensity on the last plane: after the last activation, if there is one."""
@@ -91,11 +98,8 @@ class Light:
         if self.by_matrix:
             parts = amplitudes.flatten(1) @ self._matrix
             return parts.view(len(parts), len(pixels), -1).square().sum(-1)
-        sums = []
-        for group in amplitudes.split(self.group):
-            *_, field = self.planes(group)
-            sums.append(self._seen(field.flatten(1)[:, pixels]).sum(-1))
-        return torch.cat(sums)
+        groups = amplitudes.split(self.group)
+        return torch.cat([self._seen(self.on_detectors(group)).sum(-1) for group in groups])
 
     def _seen(self, field: Tensor) -> Tensor:
         seen = intensity(field)
@@ -118,11 +122,8 @@ class Light:
         if len(pixels) <= math.prod(shape):
             matrix = torch.cat([self._seen_from(group) for group in pixels.split(self.group)]).T
         else:
-            rows = []
-            for group in torch.arange(math.prod(shape), device=pixels.device).split(self.group):
-                *_, field = self.planes(_points(group, shape))
-                rows.append(field.flatten(1)[:, pixels])
-            matrix = torch.cat(rows)
+            groups = torch.arange(math.prod(shape), device=pixels.device).split(self.group)
+            matrix = torch.cat([self.on_detectors(_points(group, shape)) for group in groups])
         return torch.view_as_real(matrix).flatten(1)
 
     def _seen_from(self, pixels: Tensor) -> Tensor:
@@ -155,14 +156,22 @@ def _points(pixels: Tensor, shape: tuple[int, int]) -> Tensor:
 
 
 @lru_cache(maxsize=1)
-def _entrance(hop: Propagator, down: Tensor, across: Tensor) -> tuple[Tensor, Tensor] | None:
-    """The enlargement and the hop together: [terms, side, height] and [terms × width, side]."""
-    most = min(MOST_TERMS, len(across) // (3 * across.shape[1]))
-    terms = hop.terms(most) if most and isinstance(hop, Convolution) else None
-    if terms is None:
+def _entrance(hop: Propagator, down: Tensor, across: Tensor) -> ThinHop | None:
+    """The enlargement and the first hop together."""
+    return thin_hop(hop, down, across) if is_thin(*down.shape, across.shape[1]) else None
+
+
+@lru_cache(maxsize=1)
+def _exit(hop: Propagator, pixels: Tensor, side: int) -> tuple[ThinHop, Tensor] | None:
+    """The last hop onto only the detectors' rows and columns, and the pixels' places among them."""
+    if not is_thin(side, 1, 1):
         return None
-    down, across = down.to(torch.complex64), across.to(torch.complex64)
-    return terms[0] @ down, (terms[1] @ across).mT.flatten(0, 1)
+    rows, row = (pixels // side).unique(return_inverse=True)
+    columns, column = (pixels % side).unique(return_inverse=True)
+    if not is_thin(side, len(rows), len(columns)):
+        return None
+    thin = thin_hop(hop, one_hot(rows, side).T, one_hot(columns, side).T)
+    return (thin, row * len(columns) + column) if thin else None
 
 
 @lru_cache(maxsize=4)

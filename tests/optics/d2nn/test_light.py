@@ -93,9 +93,16 @@ def test_a_smaller_paper_geometry_keeps_its_proportions():
 
 
 @pytest.mark.parametrize(("distance", "is_thin"), [(0.08, True), (2e-3, False)])
-def test_a_small_image_enters_large_masks_as_the_whole_field_would(scrambled, distance, is_thin):
-    network = scrambled(side=270, distance=distance)
+def test_thin_first_and_last_hops_equal_whole_ones(scrambled, distance, is_thin):
+    network = scrambled(side=270, distance=distance, masks=2, detector_side=9)
     light, amplitudes = network.light(), network.amplitudes(IMAGES)
     assert (light.hops[0].terms(6) is not None) == is_thin
     found, exact = next(light.planes(amplitudes)), light.hops[0](network.enlarged(amplitudes))
     assert (found - exact).norm() < 1e-5 * exact.norm()
+    *_, last = light.planes(amplitudes)
+    ends = light.on_detectors(amplitudes), last.flatten(1)[:, network.detector_pixels]
+    slopes = [
+        torch.autograd.grad(end.abs().sum(), network.phases, retain_graph=True)[0] for end in ends
+    ]
+    for found, exact in (ends, slopes):
+        assert (found - exact).norm() < 1e-4 * exact.norm()
