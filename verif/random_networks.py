@@ -13,6 +13,9 @@ from lutlight.net import Conv, Dense, Format, Formats, Layer, MaxPool, MeanPool,
 from lutlight.net.layers import ACTIVATIONS
 from lutlight.net.model import Raw, Weights, random_weights
 from lutlight.net.runs import Run
+from lutlight.net.training import MANTISSA_FRACTION, SCHEDULE_STEPS, SHIFTS, Rate, Step
+
+LONG_RUN = 140
 
 
 @dataclass(frozen=True)
@@ -77,6 +80,31 @@ def random_case(
     else:
         kind, labels = "classes", noise.integers(0, network.outputs, count)
     return Case(network, weights, Run.of(rule, count, kind), ArrayFeed(inputs, labels, rule.batch))
+
+
+def long_case(seed: int, network: Network, labels: str) -> Case:
+    """Enough samples for a full schedule, with each run-time setting from its whole range."""
+    dice, noise = random.Random(seed), np.random.default_rng(seed)
+    case, last = random_case(seed, network, LONG_RUN, is_extreme=False), network.stages[-1].output
+    # Quiet and loud samples between them reach more of each activation's table.
+    inputs = case.feed.samples >> noise.integers(0, 4, (LONG_RUN, *[1] * len(network.input_shape)))
+    wanted = (
+        noise.integers(0, network.outputs, LONG_RUN)
+        if labels == "classes"
+        else noise.integers(last.lowest, last.highest + 1, (LONG_RUN, network.outputs))
+    )
+    run = Run(samples=LONG_RUN, labels=labels, window=dice.randint(1, LONG_RUN // 3))
+    if rule := network.training:
+        starts = [0, *sorted(dice.sample(range(1, LONG_RUN // rule.batch), SCHEDULE_STEPS - 1))]
+        # The highest rates come last, since they leave the weights saturated.
+        shifts = sorted(dice.sample(range(SHIFTS), SCHEDULE_STEPS), reverse=True)
+        steps = tuple(
+            Step(at, Rate(dice.randint(0, 2**MANTISSA_FRACTION), shift))
+            for at, shift in zip(starts, shifts, strict=True)
+        )
+        lucky = run.window // network.outputs + dice.randint(1, 2)
+        run = replace(run, steps=steps, stop_count=lucky if labels == "classes" else 0)
+    return replace(case, run=run, feed=replace(case.feed, samples=inputs, labels=wanted))
 
 
 def random_network(seed: int) -> Network:

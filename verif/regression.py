@@ -2,7 +2,6 @@
 
 import random
 import tempfile
-from collections import deque
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -14,14 +13,16 @@ from lutlight.common.tools import find_tool
 from lutlight.gen.planning.plan import Plan
 from lutlight.gen.planning.planner import plan
 from lutlight.gen.planning.search import Budget
+from lutlight.gen.verilog import core_sources
 from lutlight.golden.backend import Golden
 from lutlight.net.checks import whole
-from lutlight.net.runs import Run
+from lutlight.net.runs import Answers, Run
 from lutlight.verif.compare import Compared, Mismatch
 from lutlight.verif.coverage import read_coverage, summary
 from lutlight.verif.diagnose import diagnose
 from lutlight.verif.harness import Simulation
-from lutlight.verif.random_networks import Case, random_case
+from lutlight.verif.random_networks import Case, long_case, random_case
+from lutlight.verif.register_checks import check_counters, check_registers
 
 MOST_NETWORKS = 100_000
 
@@ -74,25 +75,32 @@ def random_design(seed: int) -> tuple[Case, Plan]:
 
 
 def check_case(case: Case, simulation: Simulation) -> int:
-    """Run the case twice over, and then infer. Gives the cycles of the first run.
+    """Run the case twice over, and then infer with and without labels. Gives the first cycles.
 
     Raises CheckFailed on a mismatch or a hang.
     """
     with simulation.driver() as driver:
+        check_registers(driver, random.Random(simulation.seed))
         compared = Compared(driver, Golden(case.network), partial(diagnose, simulation))
         compared.load([case.weights])
         counts = []
-        for run in (case.run, case.run, Run(samples=min(case.feed.count, 4))):
-            deque(compared.run(run, case.feed), 0)
+        scoring = replace(case.run, steps=(), stop_count=0)
+        for run in (case.run, case.run, scoring, Run(samples=min(case.feed.count, 4))):
+            answers = Answers.joined(list(compared.run(run, case.feed)))
+            if not run.steps:  # Reading the weights after training clears the counters.
+                check_counters(driver, run, answers.classes, case.feed.labels)
             counts.append(compared.cycles or 0)
     return counts[0]
 
 
 def check_seed(seed: int, *, coverage: bool = False) -> dict[str, Any]:
-    """With no stalls, which gives the cycles; then with stalls, on ordinary and extreme values."""
+    """With no stalls, which gives the cycles; then with stalls: plain, extreme and long cases."""
     case, design = random_design(seed)
     dice, network = random.Random(seed), case.network
     others = [random_case(seed + 1, network, is_extreme=extreme) for extreme in (False, True)]
+    others.append(long_case(seed + 2, network, "classes"))
+    if network.training and network.training.loss == "squared_error":
+        others.append(long_case(seed + 3, network, "targets"))
     with tempfile.TemporaryDirectory(prefix="lutlight-") as folder:
         logs = [Path(folder) / str(run) for run in range(1 + len(others))]
         simulation = Simulation(plan=design, seed=seed, is_brief=True)
@@ -100,6 +108,6 @@ def check_seed(seed: int, *, coverage: bool = False) -> dict[str, Any]:
         cycles = check_case(case, runs[0])
         for other, run in zip(others, runs[1:], strict=True):
             check_case(other, replace(run, stalls=dice.choice([0.1, 0.5, 0.9])))
-        reached = read_coverage(logs if coverage else [])
+        reached = read_coverage(logs, core_sources(design)) if coverage else {}
     predicted = design.cycles(case.run.samples, training=design.trains, labels=case.run.labels)
     return {"trains": design.trains, "cycles": cycles, "predicted": predicted, "coverage": reached}

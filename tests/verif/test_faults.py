@@ -68,3 +68,15 @@ def test_one_wrong_bit_in_an_expected_weight_is_found(monkeypatch):
 def test_a_hang_ends_in_a_time_out():
     with pytest.raises(CheckFailed, match="time-out"):
         check_case(CASE, with_fault("datapath.loss", r"assign (grant_1) = .*;", r"assign \1 = 0;"))
+
+
+@pytest.mark.parametrize(
+    ("module", "pattern", "replacement", "register"),
+    [
+        ("control", r"= data_1\[31:24\];", "= data_1[30:24];", "samples"),
+        ("datapath.report", r"= done \+ 1'h1;", "= done + 2'h2;", "done"),
+    ],
+)
+def test_a_register_that_reads_wrongly_is_named(module, pattern, replacement, register):
+    with pytest.raises(Mismatch, match=f"the register {register} reads"):
+        check_case(CASE, with_fault(module, pattern, replacement))

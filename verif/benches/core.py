@@ -27,6 +27,7 @@ from lutlight.verif.compare import Compared
 from lutlight.verif.cosim import read_brief
 from lutlight.verif.diagnose import Taps
 from lutlight.verif.random_networks import Case, random_case
+from lutlight.verif.register_checks import check_counters
 
 
 class Bench:
@@ -121,15 +122,7 @@ async def counts_right_answers_and_cycles(dut: Any) -> None:
     case = replace(case, feed=replace(case.feed, labels=labels))
     run = Run(samples=bench.samples, labels="classes", window=window)
     classes = (await bench.compare(case, run)).classes
-    is_right = classes == labels
-    last_window = is_right[: bench.samples // window * window][-window:]
-    for name, value in {
-        "done": bench.samples,
-        "right": is_right.sum(),
-        "right_in_last_window": last_window.sum(),
-        "last_class": classes[-1],
-    }.items():
-        assert await bridge(bench.driver.read)(name) == value, name
+    await bridge(check_counters)(bench.driver, run, classes, labels)
 
     moves: list[int] = []
     await bridge(bench.driver.start)(run)
