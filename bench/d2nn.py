@@ -7,6 +7,7 @@ import argparse
 import os
 import resource
 import time
+from functools import partial
 from pathlib import Path
 
 from peers import peer_python, run_peer
@@ -16,16 +17,16 @@ from lutlight.demos.d2nn import run_hybrid
 from lutlight.optics import d2nn
 
 FOLDER = Path(__file__).resolve().parent.parent / "build" / "bench" / "d2nn"
-TIMED_STEPS = 10
+TIMED_STEPS = 40
 
 
 def masks(
-    data: str, geometry: str, training: d2nn.Training, tag: str = ""
+    data: str, geometry: str, training: d2nn.Training, tag: str = "", device: str = "cpu"
 ) -> d2nn.DiffractiveNetwork:
     path = FOLDER / f"{data}-{geometry}{tag}.npz"
     if not path.exists():
-        d2nn.train(load(data), geometry, training, out=path)
-    return d2nn.load(path)
+        d2nn.train(load(data), geometry, training, out=path, device=device)
+    return d2nn.load(path).to(device)
 
 
 def beside_peers(part: str) -> dict:
@@ -81,40 +82,45 @@ def hybrid(options: argparse.Namespace) -> None:
         )
 
 
-def paper(options: argparse.Namespace) -> None:
-    """Both networks at 512² on MNIST, each for as many steps as fit in `--minutes`."""
-    data, tag = load("mnist"), f"-{options.minutes:g}-minutes"
-    for geometry in ("paper", "paper-optoelectronic"):
-        # The rate falls to zero over the run, so its length is fixed before it starts.
-        plan = FOLDER / f"mnist-{geometry}{tag}.steps"
-        if not plan.exists():
-            seconds = []
-            for steps in (1, 1, 1 + TIMED_STEPS):
-                started = time.perf_counter()
-                d2nn.train(data, geometry, d2nn.Training(steps=steps))
-                seconds.append(time.perf_counter() - started)
-            plan.write_text(f"{60 * options.minutes * TIMED_STEPS / (seconds[2] - seconds[1]):.0f}")
-        started, training = time.perf_counter(), d2nn.Training(steps=int(plan.read_text()), batch=8)
-        network = masks("mnist", geometry, training, tag)
-        minutes = (time.perf_counter() - started) / 60
-        test = data.test.subset(slice(options.tested))
-        print(
-            f"{geometry}: {network.evaluate(test)['accuracy']:.2%} of {len(test):,} after "
-            f"{training.steps:,} steps of 8 images, {minutes:.1f} minutes of them in this run; "
-            f"peak memory {resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e6:.1f} GB",
-            flush=True,
-        )
+def steps_within(minutes: float, geometry: str, device: str) -> int:
+    seconds = []
+    for steps in (2, 2, 2 + TIMED_STEPS):
+        started = time.perf_counter()
+        d2nn.train(load("mnist"), geometry, d2nn.Training(steps=steps), device=device)
+        seconds.append(time.perf_counter() - started)
+    return round(60 * minutes * TIMED_STEPS / (seconds[2] - seconds[1]))
 
 
-PARTS = {part.__name__: part for part in (propagation, step, linear, hybrid, paper)}
+def paper(geometry: str, options: argparse.Namespace) -> None:
+    """A network at 512² on MNIST, for as many steps as fit in `--minutes`."""
+    tag = f"-{options.minutes:g}-minutes-{options.device}"
+    # The rate falls to zero over the run, so its length is fixed before it starts.
+    plan = FOLDER / f"mnist-{geometry}{tag}.steps"
+    if not plan.exists():
+        plan.write_text(str(steps_within(options.minutes, geometry, options.device)))
+    started, training = time.perf_counter(), d2nn.Training(steps=int(plan.read_text()), batch=8)
+    network = masks("mnist", geometry, training, tag, options.device)
+    minutes, test = (time.perf_counter() - started) / 60, load("mnist").test
+    print(
+        f"{geometry}: {network.evaluate(test)['accuracy']:.2%} of {len(test):,} after "
+        f"{training.steps:,} steps of 8 images, {minutes:.1f} minutes of them in this run; "
+        f"peak memory {resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e6:.1f} GB",
+        flush=True,
+    )
+
+
+PARTS = {part.__name__: part for part in (propagation, step, linear, hybrid)}
+LONG_PARTS = {name: partial(paper, name) for name in ("paper", "paper-optoelectronic")}
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("parts", nargs="*", help=f"of {', '.join(PARTS)}; default: all but paper")
+    parser.add_argument(
+        "parts", nargs="*", help=f"default: {', '.join(PARTS)}; or {', '.join(LONG_PARTS)}"
+    )
     parser.add_argument("--on", choices=("rtl", "golden"), default="rtl")
-    parser.add_argument("--minutes", type=float, default=60, help="for each of paper's networks")
-    parser.add_argument("--tested", type=int, default=10_000, help="test images for paper")
+    parser.add_argument("--minutes", type=float, default=60, help="for each network at 512²")
+    parser.add_argument("--device", default="cpu", help="torch's, for the networks at 512²")
     arguments = parser.parse_args()
     FOLDER.mkdir(parents=True, exist_ok=True)
-    for name in arguments.parts or list(PARTS)[:-1]:
-        PARTS[name](arguments)
+    for name in arguments.parts or PARTS:
+        (PARTS | LONG_PARTS)[name](arguments)

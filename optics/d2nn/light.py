@@ -158,7 +158,9 @@ def _points(pixels: Tensor, shape: tuple[int, int]) -> Tensor:
 @lru_cache(maxsize=1)
 def _entrance(hop: Propagator, down: Tensor, across: Tensor) -> ThinHop | None:
     """The enlargement and the first hop together."""
-    return thin_hop(hop, down, across) if is_thin(*down.shape, across.shape[1]) else None
+    return (
+        thin_hop(hop, down, across) if is_thin(len(down), down.shape[1], across.shape[1]) else None
+    )
 
 
 @lru_cache(maxsize=1)
