@@ -41,6 +41,8 @@ def test_rounding_and_activations(rig):
             layer = Dense(units=1, activation=name, formats=Formats(sums=text, output=text))
             (stage,) = Network(input_shape=[1], layers=[layer]).stages
             sums = numbers(shape_for(stage.sums), 1)
+            # An even sweep meets every knot of the curve's table.
+            sums[::2] = np.linspace(stage.sums.lowest, stage.sums.highest, CYCLES // 2)
             fields = tails.activate(
                 rig.pipe, stage, rig.feed(shape_for(stage.sums), sums), has_slope=True
             )
