@@ -134,9 +134,7 @@ def _generate(options: argparse.Namespace) -> Report:
 def _show_run(report: Report) -> None:
     readable: Report = {}
     for key, value in report.items():
-        if key == "accuracy":
-            value = f"{value:.2%}"
-        elif key == "cycles":
+        if key == "cycles":
             each = value / (report["samples"] - report.get("resumed_from", 0))
             value = f"{value:,} ({each:,.1f} a sample)"
         elif key == "seconds_at_100_mhz":
@@ -146,5 +144,5 @@ def _show_run(report: Report) -> None:
         elif key == "mismatches":
             what = "output and every weight" if "model" in report else "output"
             key, value = "verdict", f"{value} mismatches: every {what} equals the golden model's"
-        readable[key] = value or "none"
+        readable[key] = "none" if value == {} else value
     print_report(readable)

@@ -12,6 +12,12 @@ from typing import Any, TypeAlias
 Report: TypeAlias = dict[str, Any]
 Commands: TypeAlias = "argparse._SubParsersAction[argparse.ArgumentParser]"
 
+# The keys of figures that people read as percentages.
+_SHARE = re.compile(
+    "accuracy|agreement|coverage|efficiency|recovered|share|toggled"
+    "|(output|prediction|relative)_error"
+)
+
 
 def add_group(commands: Commands, name: str, summary: str) -> Commands:
     parser = commands.add_parser(name, help=summary, description=summary)
@@ -35,29 +41,29 @@ def add_command(
 def print_report(report: Report) -> None:
     width = max(map(len, report), default=0)
     for key, value in report.items():
-        print(f"{key.replace('_', ' '):{width}}  {_readable(value)}")
+        print(f"{key.replace('_', ' '):{width}}  {_readable(key, value)}")
 
 
 def print_table(rows: Sequence[Report]) -> None:
     """The rows share their keys, which head the columns."""
     cells = [[key.replace("_", " ") for key in rows[0]]]
-    cells += [list(map(_readable, row.values())) for row in rows]
+    cells += [list(map(_readable, row, row.values())) for row in rows]
     widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
     for line in cells:
         print("  ".join(map(str.ljust, line, widths)).rstrip())
 
 
-def _readable(value: object) -> str:
+def _readable(key: str, value: object) -> str:
     if isinstance(value, bool):
         return "yes" if value else "no"
     if isinstance(value, int):
         return f"{value:,}"
     if isinstance(value, float):
-        return f"{value:.5g}"
+        return f"{value:.2%}" if _SHARE.search(key) else f"{value:.5g}"
     if isinstance(value, list | tuple):
-        return ", ".join(map(_readable, value))
+        return ", ".join(_readable(key, item) for item in value)
     if isinstance(value, dict):
-        return ", ".join(f"{key}: {_readable(item)}" for key, item in value.items())
+        return ", ".join(f"{name}: {_readable(key, item)}" for name, item in value.items())
     return str(value)
 
 

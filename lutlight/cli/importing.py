@@ -8,8 +8,6 @@ from lutlight.cli.options import add_frame_options
 from lutlight.common.errors import CheckFailed
 from lutlight.common.files import check_writable
 
-_SHARES = ("accuracy_before_tuning", "float_accuracy", "accuracy", "agreement", "output_error")
-
 
 def register(commands: Commands) -> None:
     summary = "turn a trained ONNX model into a fixed-point one, and report what that costs"
@@ -62,8 +60,7 @@ def _import(options: argparse.Namespace) -> Report:
 def _show(report: Report) -> None:
     _show_layers(report)
     figures = {key: value for key, value in report.items() if key not in ("layers", "notes")}
-    shares = {key: f"{figures[key]:.2%}" for key in _SHARES if key in figures}
-    print_report(figures | shares | {"saturations": figures["saturations"] or "none"})
+    print_report(figures | {"saturations": figures["saturations"] or "none"})
     for note in report["notes"]:
         print(f"note: {note}")
 
