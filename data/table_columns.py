@@ -21,7 +21,9 @@ NAME_WORDS = frozenset(
         *("file", "filename", "path", "image", "imageid"),
     )
 )
-NOTE_WORDS = frozenset(("note", "remark", "comment", "description", "date", "time", "timestamp"))
+NOTE_WORDS = frozenset(("note", "remark", "comment", "description", "time"))
+# Spreadsheets and loggers often write these as numbers. A `time` in numbers may be a measurement.
+DATE_WORDS = frozenset(("date", "datetime", "timestamp"))
 _TARGET = re.compile(r"target[\W_]+\w.*|(target|y)[\W_]*\d+", re.IGNORECASE)
 _UNIT = re.compile(r"(.+?)\s*[(\[](.*)[)\]]")
 
@@ -68,6 +70,7 @@ def find_roles(
     features = claim(_matching(header, schema.feature_names, origin))
     labels = claim(_named_labels(header, free, schema, origin))
     claim([c for c in texts() if keys and keys[c].removesuffix("s") in NOTE_WORDS])
+    claim([c for c in free if keys and keys[c].removesuffix("s") in DATE_WORDS])
     split = claim([c for c in texts() if all(map(role_of, np.unique(values(c))))][:1])
     named = [column for column in free if keys and keys[column] in NAME_WORDS]
     names = claim([c for c in named if is_unique(c) or (labels and not is_numeric[c])])

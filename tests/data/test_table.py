@@ -155,3 +155,11 @@ def test_splits_by_column_or_by_file(read, tmp_path):
     (tmp_path / "test.csv").write_text("label,width,power\ndark,2,1\n")
     data = load(tmp_path)
     assert (len(data.train), data.test.take([0]).tolist(), data.test.y) == (3, [[1, 2]], [1])
+
+
+def test_dates_saved_as_numbers_are_not_features_unless_a_model_knows_them(read):
+    text = "Date,power,width,label\n46024,1.5,-0.25,dark\n46025,1234.5,2,bright\n"
+    assert read(text).test.take(slice(None)).tolist() == X[:2]
+    dated = Schema(sample_shape=(2,), classes=("bright", "dark"), feature_names=("date", "power"))
+    text = "date,power,label\n46024,1.5,dark\n46025,2.5,bright\n"
+    assert read(text, dated).test.take([0]).tolist() == [[46024, 1.5]]
