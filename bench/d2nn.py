@@ -99,11 +99,14 @@ def paper(geometry: str, options: argparse.Namespace) -> None:
     if not plan.exists():
         plan.write_text(str(steps_within(options.minutes, geometry, options.device)))
     started, training = time.perf_counter(), d2nn.Training(steps=int(plan.read_text()), batch=8)
+    spent = time.process_time()
     network = masks("mnist", geometry, training, tag, options.device)
-    minutes, test = (time.perf_counter() - started) / 60, load("mnist").test
+    minutes, spent = (time.perf_counter() - started) / 60, (time.process_time() - spent) / 60
+    test = load("mnist").test
     print(
         f"{geometry}: {network.evaluate(test)['accuracy']:.2%} of {len(test):,} after "
-        f"{training.steps:,} steps of 8 images, {minutes:.1f} minutes of them in this run; "
+        f"{training.steps:,} steps of 8 images, of which this run took {minutes:.1f} minutes "
+        f"({spent:.1f} of CPU); "
         f"peak memory {resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e6:.1f} GB",
         flush=True,
     )

@@ -104,7 +104,7 @@ def train(
     batch = training.batch or (MATRIX_BATCH if by_matrix else 32 if geometry.side <= 128 else 8)
     fit = Fit(
         [
-            ([network.phases], training.rate or 0.2 * min(1, batch / MATRIX_BATCH) ** (1 / 3)),
+            ([network.phases], training.rate or _usual_rate(geometry, batch)),
             ([network.log_exposures], EXPOSURE_RATE),
             ([network.log_sharpness], SHARPNESS_RATE),
             (list(network.head.parameters()) if network.head else [], HEAD_RATE),
@@ -132,6 +132,13 @@ def train(
         files.save(network, out)
         checkpoint.unlink()
     return Trained(network, fit.losses, batch * training.steps)
+
+
+def _usual_rate(geometry: Geometry, batch: int) -> float:
+    if geometry.network == "optoelectronic":
+        # Long steps push detectors under their threshold, where they stay dark.
+        return 0.08 * min(1, batch / 32)
+    return float(0.2 * min(1, batch / MATRIX_BATCH) ** (1 / 3))
 
 
 def train_binned(
