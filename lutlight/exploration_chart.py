@@ -1,7 +1,7 @@
 """The picture of an exploration: score and resources against cycles."""
 
 from matplotlib.lines import Line2D
-from matplotlib.ticker import LogFormatter
+from matplotlib.ticker import LogLocator
 
 from lutlight.common.files import PathLike
 from lutlight.common.plots import saved_figure
@@ -34,8 +34,9 @@ def save_chart(exploration: Exploration, path: PathLike) -> None:
                 axes.axhline(limit, color="grey", linestyle="--", linewidth=1)
                 axes.set_ylim(bottom=0)
             axes.set(xscale="log", ylabel=label)
-            axes.xaxis.set_major_formatter(LogFormatter())
-            axes.xaxis.set_minor_formatter(LogFormatter(minor_thresholds=(2.5, 0.4)))
+            axes.xaxis.set_major_locator(LogLocator(subs=(1, 2, 5)))
+            axes.xaxis.set_major_formatter("{x:,.0f}")
+            axes.xaxis.set_minor_formatter("")
             axes.grid(alpha=0.3, which="both")
         keys = {"*": "fits, and none beats it", ".": "fits", "x": "does not fit"}
         handles = grid[0, 0].get_legend_handles_labels()[0]
