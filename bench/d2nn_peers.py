@@ -23,7 +23,7 @@ from lutlight.optics.propagation import free_space
 
 BATCH = 8
 MOST_ERROR = 1e-3
-ROUNDS = 3
+ROUNDS = 5
 PAPER = d2nn.preset("paper")
 # A function from input fields to the last plane's, and the phases that it trains.
 Optics = tuple[Callable[[Tensor], Tensor], list[nn.Parameter]]

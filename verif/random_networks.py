@@ -108,7 +108,7 @@ def long_case(seed: int, network: Network, labels: str) -> Case:
 
 
 def random_network(seed: int) -> Network:
-    """Up to five layers of any kind, shape and format. Three in four have a training rule."""
+    """Up to five layers of any kind, shape and format. Over half have a training rule."""
     dice = random.Random(seed)
     while True:
         with suppress(BadInput):  # Such as a window larger than its input.

@@ -54,7 +54,8 @@ class Light:
             for error in errors.gap_errors(gaps)
         ]
         phases = network.phase_levels() * (2 * math.pi / 2**geometry.phase_bits)
-        self.masks = errors.move(torch.complex(phases.cos(), phases.sin()), geometry.pitch).unbind()
+        # Each is [1, side, side], so that a lone field's gradient needs no sum over the batch.
+        self.masks = errors.move(torch.complex(phases.cos(), phases.sin()), geometry.pitch).split(1)
         ends = network.detector_pixels.numel(), math.prod(network.image_shape)
         fits = math.prod(ends) <= MOST_MATRIX_ENTRIES
         self.by_matrix = self.is_linear and fits and min(ends) < samples
