@@ -147,7 +147,8 @@ def commands() -> None:
         print(f"{n:,} samples in each split")
         for command, code in TWINS.items():
             words = command.format(n=n, few=n // 50).split()
-            first = f"first {timed(LUTLIGHT, *words)}; " if "100" in words and n == 5_000 else ""
+            builds = "--multipliers 100" in command and n == 5_000
+            first = f"first {timed(LUTLIGHT, *words)}; " if builds else ""
             twin = code.format(n=n, few=n // 50)
             print(f"  {command}: {first}{timed(LUTLIGHT, *words)}; Python {python(twin)}")
     for m in (10, 100):
