@@ -144,5 +144,5 @@ def _show_run(report: Report) -> None:
         elif key == "mismatches":
             what = "output and every weight" if "model" in report else "output"
             key, value = "verdict", f"{value} mismatches: every {what} equals the golden model's"
-        readable[key] = "none" if value == {} else value
+        readable[key] = value
     print_report(readable)

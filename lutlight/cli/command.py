@@ -63,7 +63,8 @@ def _readable(key: str, value: object) -> str:
     if isinstance(value, list | tuple):
         return ", ".join(_readable(key, item) for item in value)
     if isinstance(value, dict):
-        return ", ".join(f"{name}: {_readable(key, item)}" for name, item in value.items())
+        entries = (f"{name}: {_readable(key, item)}" for name, item in value.items())
+        return ", ".join(entries) or "none"
     return str(value)
 
 

@@ -60,7 +60,7 @@ def _import(options: argparse.Namespace) -> Report:
 def _show(report: Report) -> None:
     _show_layers(report)
     figures = {key: value for key, value in report.items() if key not in ("layers", "notes")}
-    print_report(figures | {"saturations": figures["saturations"] or "none"})
+    print_report(figures)
     for note in report["notes"]:
         print(f"note: {note}")
 

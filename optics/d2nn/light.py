@@ -12,7 +12,7 @@ from torch.nn.functional import one_hot
 from lutlight.common.errors import BadInput
 from lutlight.optics import kernels
 from lutlight.optics.d2nn.misalignment import Misalignment
-from lutlight.optics.d2nn.thin import ThinHop, is_thin, thin_hop
+from lutlight.optics.d2nn.thin import FEWEST_PIXELS_A_SIDE, ThinHop, is_thin, thin_hop
 from lutlight.optics.detector import Detector, rounded
 from lutlight.optics.grid import Grid, intensity
 from lutlight.optics.operators import Propagator, Separable
@@ -167,7 +167,7 @@ def _entrance(hop: Propagator, down: Tensor, across: Tensor) -> ThinHop | None:
 @lru_cache(maxsize=1)
 def _exit(hop: Propagator, pixels: Tensor, side: int) -> tuple[ThinHop, Tensor] | None:
     """The last hop onto only the detectors' rows and columns, and the pixels' places among them."""
-    if not is_thin(side, 1, 1):
+    if side < FEWEST_PIXELS_A_SIDE:
         return None
     rows, row = (pixels // side).unique(return_inverse=True)
     columns, column = (pixels % side).unique(return_inverse=True)
