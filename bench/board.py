@@ -73,7 +73,7 @@ def sdram(presets: Iterable[str] = ("quick", "paper-3x3")) -> None:
         feed = SplitFeed(model, dataset.train.subset(slice(STORED)), 0)
         cycles = []
         for target in (Target(on="rtl"), Target(on="board", port="virtual")):
-            with open_backend(target, Golden(model.network), trains=True, samples=TRAINED) as end:
+            with open_backend(target, Golden(model.network), trains=True) as end:
                 end.load([model.weights])
                 deque(end.run(Run.of(model.network.rule, TRAINED, "classes"), feed), 0)
                 cycles.append(end.cycles or 0)

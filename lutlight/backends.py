@@ -19,7 +19,6 @@ if TYPE_CHECKING:
     from lutlight.gen.planning.plan import Plan
 
 BACKENDS = ("rtl", "golden", "board")
-_BRIEF_CYCLES = 150_000  # Below this, optimising the simulation takes longer than it saves.
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -49,10 +48,7 @@ def plan_for(network: Network, multipliers: int | None, *, trains: bool) -> "Pla
 
 
 @contextmanager
-def open_backend(
-    target: Target, golden: Golden, *, trains: bool, samples: int
-) -> Iterator[Backend]:
-    """`samples` is how many it will see in all."""
+def open_backend(target: Target, golden: Golden, *, trains: bool) -> Iterator[Backend]:
     # Golden's matrices are small, and the simulation wants the other core.
     with threadpool_limits(1), ExitStack() as stack:
         if target.port:
@@ -60,18 +56,17 @@ def open_backend(
 
             yield open_board(stack, target.port, golden, target.multipliers, trains=trains)
         elif target.on == "rtl":
-            yield _simulated(stack, target, golden, trains, samples)
+            yield _simulated(stack, target, golden, trains)
         else:
             yield golden
 
 
-def _simulated(
-    stack: ExitStack, target: Target, golden: Golden, trains: bool, samples: int
-) -> Backend:
+def _simulated(stack: ExitStack, target: Target, golden: Golden, trains: bool) -> Backend:
     from lutlight.common.tools import find_tool
     from lutlight.verif.compare import Compared
     from lutlight.verif.diagnose import diagnose
     from lutlight.verif.harness import Simulation
+    from lutlight.verif.streams import open_streams
 
     plan = plan_for(golden.network, target.multipliers, trains=trains)
     find_tool("verilator")
@@ -81,6 +76,6 @@ def _simulated(
         writing = whole_file(target.waveform)
         waveform = writing.__enter__()
         stack.callback(lambda: waveform.exists() and writing.__exit__(None, None, None))
-    is_brief = samples * plan.slowest < _BRIEF_CYCLES
-    simulation = Simulation(plan=plan, waveform=waveform, is_brief=is_brief)
-    return Compared(stack.enter_context(simulation.driver()), golden, partial(diagnose, simulation))
+    simulation = Simulation(plan=plan, waveform=waveform)
+    device = stack.enter_context(open_streams(simulation))
+    return Compared(device, golden, partial(diagnose, simulation))

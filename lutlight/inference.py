@@ -41,7 +41,7 @@ def infer(
     if samples is not None:
         count = min(count, whole("samples", samples, 1, MOST_SAMPLES))
     golden, feed = Golden(model.network), SplitFeed(model, dataset.test)
-    with open_backend(target, golden, trains=False, samples=count) as backend:
+    with open_backend(target, golden, trains=False) as backend:
         backend.load([model.weights])
         answers = answer(backend, feed, count)
         cycles, saturations = backend.cycles, saturations_of(golden, feed, count)

@@ -57,7 +57,7 @@ def train(
     start, curve = checkpoints.latest()
     rest = run.after(start.samples, rule.batch, has_stopped=start.has_stopped)
     golden, done = Golden(model.network), start.samples
-    with open_backend(target, golden, trains=True, samples=samples + test_feed.count) as backend:
+    with open_backend(target, golden, trains=True) as backend:
         backend.load(start.versions)
         for part in shown("training", backend.run(rest, feed.skipping(done)), samples, done):
             if len(part.classes):

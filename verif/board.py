@@ -109,7 +109,7 @@ def virtual_board(
     baud_error: float = 0,
     sdram: Sdram | None = None,
     system: Mapping[str, str] | None = None,
-    optimisation: str = "-O1",
+    optimisation: str = "-O2",
 ) -> Iterator[VirtualBoard]:
     """Just powered up.
 

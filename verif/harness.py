@@ -52,7 +52,7 @@ class Simulation:
         options = ["--coverage-line", "--coverage-toggle"] if self.coverage else []
         if self.waveform or self.taps:
             sources, options = sources | {"taps.vlt": _TAPS}, [*options, "--trace"]
-        optimisation = "-O0" if self.is_brief or options else "-O1"
+        optimisation = "-O0" if self.is_brief or options else "-O2"
         return verilate(sources, TOP, options=options, optimisation=optimisation)
 
     @contextmanager

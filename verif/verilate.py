@@ -15,7 +15,10 @@ from lutlight.common.files import whole_file
 from lutlight.common.tools import find_tool, tool_environment
 
 _FILE_TYPES = {".v": "verilogSource", ".cpp": "cppSource", ".vlt": "vlt"}
-_OPTIONS = ("-O3", "--timescale 1ns/1ns", "--x-assign fast", "--no-timing", "--output-groups 2")
+_OPTIONS = (
+    *("-O3", "--timescale 1ns/1ns", "--x-assign fast", "--no-timing", "--output-groups 2"),
+    "--output-split-cfuncs 500",  # Whole functions take -O2 six times as long to compile.
+)
 _PROGRAM = "simulation"
 
 
@@ -24,7 +27,7 @@ def verilate(
     top: str,
     *,
     options: Sequence[str] = (),
-    optimisation: str = "-O1",
+    optimisation: str = "-O2",
     for_cocotb: bool = False,
 ) -> Path:
     """The program for these Verilog, C++ and configuration files, given as text by name."""

@@ -62,7 +62,7 @@ def demo(
 
     loop = partial(close_loop, imager, steps=FRAMES, cases=cases, seed=seed)
     few = min(cases, MATCHED_LOOPS)
-    with open_estimator(model, on=on, multipliers=multipliers, frames=cases + few * FRAMES) as chip:
+    with open_estimator(model, on=on, multipliers=multipliers) as chip:
         one_image, matched = loop(turbulence, chip, steps=1), loop(turbulence, chip, cases=few)
         hardware = _hardware(chip)
     with open_estimator(model, on="golden") as golden:
@@ -116,7 +116,7 @@ def run_loop(
     turbulence.check(imager.pupil)
     if plot:
         check_writable(plot)
-    with open_estimator(model, on=on, multipliers=multipliers, frames=cases * frames) as chip:
+    with open_estimator(model, on=on, multipliers=multipliers) as chip:
         result = close_loop(
             imager, turbulence, chip, steps=frames, cases=cases, mirror=mirror, seed=seed
         )

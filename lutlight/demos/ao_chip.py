@@ -69,9 +69,9 @@ class ChipEstimator:
 
 @contextmanager
 def open_estimator(
-    model: Model, *, on: str = "rtl", multipliers: int | None = None, frames: int = 10_000
+    model: Model, *, on: str = "rtl", multipliers: int | None = None
 ) -> Iterator[ChipEstimator]:
-    """Keep one core running, with its weights loaded, for about this many `frames`.
+    """Keep one core running, with its weights loaded.
 
     In RTL each answer is held to the golden model's, and a mismatch raises `CheckFailed`.
     """
@@ -81,6 +81,6 @@ def open_estimator(
             "demo`, or one trained on a dataset from `lutlight optics ao dataset`"
         )
     target = Target(on=on, multipliers=multipliers)
-    with open_backend(target, Golden(model.network), trains=False, samples=frames) as backend:
+    with open_backend(target, Golden(model.network), trains=False) as backend:
         backend.load([model.weights])
         yield ChipEstimator(model, backend)

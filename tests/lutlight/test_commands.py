@@ -27,7 +27,7 @@ def test_rtl_learns_what_golden_learns_and_a_second_run_builds_nothing(project, 
     assert (golden["model"], rtl["model"]) == ("tiny.model", "tiny-2.model")
     assert [Path(plot).read_bytes()[1:4] for plot in rtl["plots"]] == [b"PNG"] * 2
 
-    other = cli(*TRAIN, "--multipliers", 8, "--seed", 1)
+    other = cli(*TRAIN, "--multipliers", 8, "--seed", 1, "--samples", 6000)
     assert "compiling" not in cli.said and "generating" not in cli.said
     assert other["weights_sha256"] != rtl["weights_sha256"]
 
