@@ -17,6 +17,7 @@ from lutlight.common.tools import tool_environment
 ROOT = Path(__file__).resolve().parent.parent
 LUTLIGHT = str(Path(sys.executable).with_name("lutlight"))
 PRESETS = ("quick", "paper-3x3", "paper-5x5", "lenet")
+SIZES = (5_000, 50_000, 500_000)  # The last stays on disk, and is not run in RTL.
 
 # Nothing was tuned to this network or to this data.
 NETWORK = """
@@ -35,7 +36,7 @@ noise, n = np.random.default_rng(0), {n}
 y = noise.integers(0, 7, 2 * n)
 x = noise.integers(0, 200, (2 * n, 1, 20, 36), np.uint8)
 x[np.arange(2 * n), 0, :, 5 * y] += 50
-np.savez("data.npz", x_train=x[:n], y_train=y[:n], x_test=x[n:], y_test=y[n:])
+np.savez_compressed("data.npz", x_train=x[:n], y_train=y[:n], x_test=x[n:], y_test=y[n:])
 np.save("patterns.npy", noise.integers(0, 2, (300, 48, 40), np.uint8))
 np.save("buckets.npy", noise.random((n // 10, 300)))
 module = nn.Sequential(nn.Conv2d(1, 6, 4, 2), nn.ReLU(), nn.Flatten(), nn.Linear(918, 7))
@@ -142,12 +143,15 @@ def commands() -> None:
     """The first call builds the simulation, if there is one, and so is shown apart."""
     empty_cache()
     Path("net.toml").write_text(NETWORK, "utf-8")
-    for n in (5_000, 50_000):
+    for n in SIZES:
         python(INPUTS.format(n=n))
         print(f"{n:,} samples in each split")
         for command, code in TWINS.items():
             words = command.format(n=n, few=n // 50).split()
-            builds = "--multipliers 100" in command and n == 5_000
+            is_rtl = "--multipliers 100" in command
+            if is_rtl and n == SIZES[-1]:
+                continue
+            builds = is_rtl and n == SIZES[0]
             first = f"first {timed(LUTLIGHT, *words)}; " if builds else ""
             twin = code.format(n=n, few=n // 50)
             print(f"  {command}: {first}{timed(LUTLIGHT, *words)}; Python {python(twin)}")

@@ -2,7 +2,7 @@
 
 import shutil
 from collections import Counter, deque
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import FIRST_COMPLETED, Future, wait
 from contextlib import contextmanager
 from pathlib import Path
@@ -39,13 +39,14 @@ def run_pieces(
 
 @contextmanager
 def finished_pieces(
-    function: Callable[[Piece], Result],
+    function: Callable[[Any], Result],
     pieces: Iterable[Piece],
     *,
     workers: int | None = None,
     scheduler: str | None = None,
     description: str = "working",
     beside: Path | None = None,
+    fill: Callable[[Piece], Any] = lambda piece: piece,
 ) -> Iterator[Iterator[Result]]:
     """Run every piece, then yield their results in order, read from disk one at a time.
 
@@ -64,9 +65,17 @@ def finished_pieces(
         The address of a Dask scheduler to use instead.
     beside
         The output file next to which results wait. The default is the user's cache.
+    fill
+        Runs here, and gives what `function` takes in place of a piece. Large inputs are thus read
+        as they are sent, and never held all at once.
     """
     listed = list(pieces)
-    name = jobs_store.fingerprint(function, listed)
+    with progress("preparing", len(listed), "piece") as bar:
+        contents = []
+        for piece in listed:
+            contents.append(jobs_store.fingerprint(fill(piece)))
+            bar.update()
+    name = jobs_store.fingerprint(function, "".join(contents).encode())
     jobs = cache_folder("jobs")
     folder = jobs / name if beside is None else beside.with_name(f"{beside.name}.{name}.parts")
     paths = [folder / f"{index}.npz" for index in range(len(listed))]
@@ -78,7 +87,9 @@ def finished_pieces(
                 progress(description, len(paths), "piece") as bar,
             ):
                 bar.update(len(paths) - len(missing))
-                for index, packed in _as_finished(pool, function, listed, missing):
+                for index, packed in _as_finished(
+                    pool, function, lambda at: fill(listed[at]), missing
+                ):
                     with whole_file(paths[index]) as scratch:
                         scratch.write_bytes(packed)
                     bar.update()
@@ -87,7 +98,7 @@ def finished_pieces(
 
 
 def _as_finished(
-    pool: Pool, function: Callable[[Piece], Any], pieces: Sequence[Piece], indices: list[int]
+    pool: Pool, function: Callable[[Any], Any], piece_at: Callable[[int], Any], indices: list[int]
 ) -> Iterator[tuple[int, bytes]]:
     waiting, attempts = deque(indices), Counter[int]()
     in_flight: dict[Future[bytes], int] = {}
@@ -95,7 +106,7 @@ def _as_finished(
         # A short queue keeps every worker busy and memory flat.
         for _ in range(min(len(waiting), 2 * pool.width() - len(in_flight))):
             index = waiting.popleft()
-            in_flight[pool.submit(jobs_store.run_and_pack, function, pieces[index])] = index
+            in_flight[pool.submit(jobs_store.run_and_pack, function, piece_at(index))] = index
         done, _ = wait(in_flight, timeout=1, return_when=FIRST_COMPLETED)
         # Keep what succeeded before raising what failed.
         for future in sorted(done, key=lambda one: one.cancelled() or bool(one.exception())):

@@ -1,7 +1,7 @@
 """Making a dataset from seeded pieces, in parallel, so that a killed run resumes."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -13,6 +13,7 @@ from lutlight.common.errors import BadInput
 from lutlight.common.files import PathLike, check_writable
 from lutlight.common.jobs import finished_pieces
 from lutlight.common.progress import progress
+from lutlight.data.dataset import Dataset, Split
 from lutlight.data.limits import MOST_SAMPLES
 from lutlight.data.rows import Array
 
@@ -21,12 +22,16 @@ SPLITS = ("train", "test")
 
 @dataclass(frozen=True)
 class Piece:
-    """Piece number `index` of "train" or "test": that split's samples `start` to `stop`."""
+    """Piece number `index` of "train" or "test": that split's samples `start` to `stop`.
+
+    `given` holds the same samples of the dataset that this one is made from, if there is one.
+    """
 
     split: str
     index: int
     start: int
     stop: int
+    given: Split | None = field(default=None, repr=False)
 
     @property
     def count(self) -> int:
@@ -44,6 +49,7 @@ def generate_dataset(
     train: int,
     test: int,
     piece_size: int,
+    made_from: Dataset | None = None,
     classes: Sequence[str] | None = None,
     target_names: Sequence[str] = (),
     target_units: Sequence[str] = (),
@@ -79,6 +85,7 @@ def generate_dataset(
             scheduler=scheduler,
             description=f"making {target.name}",
             beside=target,
+            fill=partial(_filled, made_from),
         ) as results,
         write_dataset(
             target,
@@ -93,6 +100,13 @@ def generate_dataset(
             writer.append(piece.split, x, y)
             bar.update(piece.count)
     return target
+
+
+def _filled(source: Dataset | None, piece: Piece) -> Piece:
+    if source is None:
+        return piece
+    part = getattr(source, piece.split).subset(slice(piece.start, piece.stop))
+    return replace(piece, given=Split(part.take(slice(None)), part.y, origin=part.origin))
 
 
 def _make(

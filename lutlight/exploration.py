@@ -1,5 +1,6 @@
 """`explore`: accuracy, cycles and resources over word widths and multiplier budgets."""
 
+import os
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -13,6 +14,7 @@ from lutlight.backends import plan_for
 from lutlight.common.errors import BadInput
 from lutlight.common.files import PathLike
 from lutlight.common.jobs import run_pieces
+from lutlight.common.jobs_store import fingerprint
 from lutlight.data import Dataset, Source, load
 from lutlight.data.frames import Crop
 from lutlight.data.order import sample_order
@@ -122,14 +124,16 @@ def explore(
         start = open_model(net)
         dataset = load(data, crop=crop, binning=binning, against=schema_of(start))
     dataset = _with_validation_as_test(dataset)
-    learn = partial(train, data=dataset, on="golden", samples=samples, seed=seed)
-    trained = learn(start).model if trains else start
+    reopen = partial(load, crop=crop, binning=binning, against=schema_of(start))
+    opening = _for_workers(dataset, data, reopen)
+    learn = partial(train, on="golden", samples=samples, seed=seed)
+    trained = learn(start, dataset).model if trains else start
     count = max(1, _CALIBRATION_VALUES // int(np.prod(dataset.sample_shape)))
     typical, _ = next(SplitFeed(trained, dataset.test, seed).chunks(min(count, len(dataset.test))))
     starts = {n: replace(start, network=at_width(trained, typical, n)) for n in widths}
 
-    run = learn if trains else partial(infer, data=dataset, on="golden")
-    trying = partial(_try, run=run, budgets=budgets, trains=trains)
+    run = learn if trains else partial(infer, on="golden")
+    trying = partial(_try, run=run, opening=opening, budgets=budgets, trains=trains)
     tried = run_pieces(
         trying, starts.items(), workers=workers, scheduler=scheduler, description="exploring"
     )
@@ -144,6 +148,20 @@ def explore(
         has_classes=has_classes,
         samples=len(dataset.test),
     )
+
+
+def _for_workers(
+    dataset: Dataset, source: Source, reopen: Callable[[Path], Dataset]
+) -> Callable[[], Dataset]:
+    """Samples in memory are sent. Those that stay on disk, each worker opens for itself."""
+    try:
+        fingerprint(dataset)
+    except TypeError as error:
+        if not isinstance(source, str | os.PathLike):
+            raise BadInput("a dataset on disk cannot be sent to workers: give its path") from error
+        path = Path(source).expanduser().absolute()
+        return lambda: _with_validation_as_test(reopen(path))
+    return lambda: dataset
 
 
 def _with_validation_as_test(dataset: Dataset) -> Dataset:
@@ -161,13 +179,14 @@ def _with_validation_as_test(dataset: Dataset) -> Dataset:
 def _try(
     piece: tuple[int, Model],
     *,
-    run: Callable[[Model], Result],
+    run: Callable[[Model, Dataset], Result],
+    opening: Callable[[], Dataset],
     budgets: Sequence[int],
     trains: bool,
 ) -> tuple[Weights, list[tuple[Any, ...]]]:
     """One width's weights and designs. The score is the same for every budget."""
     (bits, start), room, rows = piece, Budget(), []
-    result = run(start)
+    result = run(start, opening())
     score = result.rms_error if result.accuracy is None else result.accuracy
     for budget in budgets:
         with suppress(TooFewMultipliers):

@@ -10,7 +10,6 @@ from torch import Tensor
 
 from lutlight.common.errors import BadInput
 from lutlight.common.files import PathLike
-from lutlight.common.jobs_store import fingerprint
 from lutlight.data import Source, load
 from lutlight.data.generate import SPLITS, Piece, generate_dataset
 from lutlight.data.rows import Array
@@ -35,16 +34,13 @@ def record(
     dataset = load(data)
     if not dataset.classes:
         raise BadInput("the data needs a class for each image")
-    try:
-        fingerprint(data)
-    except TypeError as error:
-        raise BadInput("a dataset on disk cannot be sent to workers: give its path") from error
     return generate_dataset(
         path,
-        partial(_measure_piece, data, measure, seed),
+        partial(_measure_piece, measure, seed),
         train=len(dataset.train or ()),
         test=len(dataset.test),
         piece_size=piece_size,
+        made_from=dataset,
         classes=dataset.classes,
         parameters={**parameters, "seed": seed},
         workers=workers,
@@ -53,9 +49,9 @@ def record(
 
 
 @torch.no_grad()
-def _measure_piece(data: Source, measure: Measure, seed: int, piece: Piece) -> tuple[Array, Array]:
-    split = getattr(load(data), piece.split)
-    images, labels = take(split, torch.arange(piece.start, piece.stop))
+def _measure_piece(measure: Measure, seed: int, piece: Piece) -> tuple[Array, Array]:
+    assert piece.given is not None
+    images, labels = take(piece.given, torch.arange(piece.count))
     generator = seeded(seed, SPLITS.index(piece.split), piece.index)
     return measure(images, generator).cpu().numpy(), labels.numpy()
 

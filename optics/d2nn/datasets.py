@@ -79,12 +79,13 @@ def write_binned_dataset(
     scheduler: str | None = None,
 ) -> Path:
     """That camera's counts, to set beside those behind the masks."""
+    dataset = load(data)
     return record(
         path,
-        data,
+        dataset,
         lambda images, noise: camera_counts(geometry, binned(geometry, images), noise).byte(),
         {"instrument": "binned camera", "geometry": asdict(geometry)},
-        piece_size=scenes_per_piece(math.prod(load(data).sample_shape)),
+        piece_size=scenes_per_piece(math.prod(dataset.sample_shape)),
         seed=seed,
         workers=workers,
         scheduler=scheduler,

@@ -1,6 +1,9 @@
 from pathlib import Path
 
+import pytest
+
 import lutlight
+from lutlight.data import load, rows
 from lutlight.net import read_model
 from lutlight.verif import regression
 from lutlight.verif.compare import Mismatch
@@ -33,6 +36,17 @@ def test_explore_narrows_a_model_without_training_it(project):
     found = lutlight.explore(model, "bars.npz", bits=[8], multipliers=[2], workers=1)
     assert not found.trains and found.designs[0].score > 0.9
     assert found.models[8].weights_sha256 == model.weights_sha256
+
+
+def test_explore_finds_the_same_in_a_dataset_that_stays_on_disk(project, monkeypatch):
+    options = {"bits": [8], "multipliers": [6], "samples": 300, "workers": 1}
+    in_memory = lutlight.explore("tiny.toml", "bars.npz", **options)
+    monkeypatch.setattr(rows, "MEMORY_BYTES", 16)
+    on_disk = lutlight.explore("tiny.toml", "bars.npz", **options)
+    assert on_disk.designs == in_memory.designs
+    assert on_disk.models[8].weights_sha256 == in_memory.models[8].weights_sha256
+    with pytest.raises(lutlight.BadInput, match="give its path"):
+        lutlight.explore("tiny.toml", load("bars.npz"), **options)
 
 
 def test_explore_names_the_least_budget_when_none_will_do(project, cli):
