@@ -5,6 +5,7 @@ import io
 import json
 import os
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from types import SimpleNamespace
 from typing import Any
@@ -50,26 +51,28 @@ def run_and_pack(function: Callable[[Any], object], piece: object) -> bytes:
 
 def pack(result: object) -> bytes:
     arrays: list[Any] = []
-
-    def outline(value: object) -> object:
-        if isinstance(value, np.ndarray | np.generic) and not value.dtype.hasobject:
-            arrays.append(value)
-            return {"array" if isinstance(value, np.ndarray) else "scalar": len(arrays) - 1}
-        if type(value) is tuple or type(value) is list:
-            return {type(value).__name__: list(map(outline, value))}
-        if isinstance(value, dict):
-            return {"dict": list(map(outline, value.items()))}
-        if value is None or isinstance(value, str | int | float):
-            return value
-        raise TypeError(
-            f"a piece returned a {type(value).__name__}: return NumPy arrays, numbers and text, "
-            "in tuples, lists and dicts"
-        )
-
-    text = json.dumps(outline(result))
+    text = json.dumps(_outline(arrays, result))
     packed = io.BytesIO()
     np.savez(packed, *arrays, outline=np.frombuffer(text.encode(), np.uint8))
     return packed.getvalue()
+
+
+def _outline(arrays: list[Any], value: object) -> object:
+    """Not a closure: one that calls itself would keep the arrays until a garbage collection."""
+    inner = partial(_outline, arrays)
+    if isinstance(value, np.ndarray | np.generic) and not value.dtype.hasobject:
+        arrays.append(value)
+        return {"array" if isinstance(value, np.ndarray) else "scalar": len(arrays) - 1}
+    if type(value) is tuple or type(value) is list:
+        return {type(value).__name__: list(map(inner, value))}
+    if isinstance(value, dict):
+        return {"dict": list(map(inner, value.items()))}
+    if value is None or isinstance(value, str | int | float):
+        return value
+    raise TypeError(
+        f"a piece returned a {type(value).__name__}: return NumPy arrays, numbers and text, "
+        "in tuples, lists and dicts"
+    )
 
 
 def unpack(path: Path) -> Any:

@@ -104,13 +104,14 @@ def _dataset(options: argparse.Namespace) -> Report:
         data = cgi.posed_letters(**sizes, seed=options.seed)
     else:
         _refuse(options, ("train", "test"), "every image of a dataset is measured")
+        data = load(data)
     if options.patterns in (None, "learned"):
         patterns = cgi.learn(
             data, count, bucket=bucket, **given(options, ("steps", "seed"))
         ).patterns
     else:
         _refuse(options, ("steps",), "only learned patterns take steps")
-        _, height, width = scenes(load(data).test.take([0])).shape
+        _, height, width = scenes(data.test.take([0])).shape
         if options.patterns in KINDS:
             patterns = cgi.make_patterns(
                 options.patterns, count, (height, width), seed=options.seed

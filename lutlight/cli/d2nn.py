@@ -134,20 +134,19 @@ def _score(options: argparse.Namespace, path: str, misalignment: Misalignment) -
 
 
 def _dataset(options: argparse.Namespace) -> Report:
+    from lutlight.data import load
     from lutlight.optics import d2nn
 
     check_writable(options.out)
-    misalignment = _misalignment(options)
+    misalignment, data = _misalignment(options), load(options.data)
     if options.trained:
         network = d2nn.load(options.trained)
     else:
         training = d2nn.Training(steps=DATASET_STEPS, seed=options.seed)
-        network = d2nn.train(options.data, "hybrid", training).network
+        network = d2nn.train(data, "hybrid", training).network
     settings = given(options, ("seed", "workers", "scheduler"))
     return written(
-        d2nn.write_dataset(
-            options.out, network, options.data, misalignment=misalignment, **settings
-        )
+        d2nn.write_dataset(options.out, network, data, misalignment=misalignment, **settings)
     )
 
 

@@ -1,9 +1,11 @@
+import gc
 import os
 import signal
 import socket
 import subprocess
 import sys
 import time
+import weakref
 from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
@@ -191,3 +193,15 @@ def test_a_scheduler_that_does_not_answer_is_named(monkeypatch):
         address = f"127.0.0.1:{reserved.getsockname()[1]}"
         with pytest.raises(BadInput, match=f"no Dask scheduler answers at {address}"):
             run_pieces(abs, [1], scheduler=address)
+
+
+def test_a_packed_result_is_freed_at_once():
+    result = np.arange(3)
+    alive = weakref.ref(result)
+    gc.disable()
+    try:
+        jobs_store.pack((result, 1))
+        del result
+        assert alive() is None
+    finally:
+        gc.enable()
