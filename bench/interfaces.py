@@ -84,6 +84,66 @@ TWINS = {
         "from lutlight.optics import bands; bands.make_dataset('o.h5', train={few}, test=10)"
     ),
 }
+# These grow with a count of their own, which {z} makes ten times as large. Demos make the models.
+COUNTED = {
+    "train net.toml --data data.npz --multipliers 20 --samples 200{z} --on board --port virtual": (
+        "lutlight.train('net.toml', 'data.npz', multipliers=20, samples=200{z}, on='board', "
+        "port='virtual')"
+    ),
+    "regress --networks 1{z} --seed 900": "lutlight.regress(1{z}, seed=900)",
+    "optics d2nn train --data data.npz --geometry hybrid --steps 20{z} --out m.npz": (
+        "from lutlight.optics import d2nn; from lutlight.data import load; "
+        "d2nn.train('data.npz', 'hybrid', d2nn.Training(steps=20{z}), out='m.npz')"
+        ".network.evaluate(load('data.npz').test)"
+    ),
+    "optics d2nn export m.npz --out frames": (
+        "from lutlight.optics import d2nn; d2nn.Bench(dict(m=d2nn.load('m.npz'))).export('frames')"
+    ),
+    "optics cgi paper --side 36 --epochs 1{z} --draws 2": (
+        "from lutlight.optics.cgi import paper; "
+        "paper.sweep(paper.train_paper_cnn(side=36, epochs=1{z}), draws=2)"
+    ),
+    "optics ao demo --pixels 36 --steps 20{z} --cases 10{z} --on golden --out ao": (
+        "from lutlight.demos.ao import demo; from lutlight.optics.ao import Camera; "
+        "demo('ao', camera=Camera(pixels=36), steps=20{z}, cases=10{z}, on='golden')"
+    ),
+    "optics ao loop ao/ao.model --pixels 36 --cases 5{z}": (
+        "from lutlight.demos.ao import run_loop; from lutlight.optics import ao; "
+        "imager = ao.Imager(ao.Pupil(), ao.Camera(pixels=36)); "
+        "run_loop(lutlight.open_model('ao/ao.model'), imager, ao.Turbulence(), cases=5{z})"
+    ),
+    "optics ao paper --width 4 --pixels 48 --steps 10{z} --cases 10{z}": (
+        "from lutlight.optics.ao import Imager, Pupil, paper; "
+        "imager = Imager(Pupil(), paper.paper_camera(Pupil(), pixels=48)); "
+        "sensor = paper.train_paper(imager, paper.VARIANTS['full'], width=4, steps=10{z}); "
+        "paper.noise_sweep(imager, sensor, cases=10{z})"
+    ),
+    "optics bands solve cell.json --bands 3{z}": (
+        "from lutlight.optics import bands; cell = bands.read_case('cell.json').cell; "
+        "bands.solve(cell, bands.edge_path(cell).k_points, bands=3{z})"
+    ),
+    "optics bands gaps cell.json --bands 2{z}": (
+        "from lutlight.optics import bands; cell = bands.read_case('cell.json').cell; "
+        "[bands.find_gaps(cell, polarisation=field, bands=2{z}) for field in ('Ez', 'Hz')]"
+    ),
+    "optics bands demo --cells 20{z} --cases 10{z} --steps 50{z} --on golden --out bands": (
+        "from lutlight.demos.bands import demo; "
+        "demo('bands', cells=20{z}, cases=10{z}, steps=50{z}, on='golden')"
+    ),
+    "optics bands predict bands/four-bands.model --r1 0.2 --r2 0.1 --d 0.4 --theta 0": (
+        "from lutlight.demos.bands import diagram; from lutlight.optics.bands import TwoCylinders; "
+        "rods = TwoCylinders(r1=0.2, r2=0.1, d=0.4, theta=0); "
+        "diagram(lutlight.open_model('bands/four-bands.model'), rods)"
+    ),
+}
+CELL = {
+    "lattice_vectors": [[1, 0], [0.3, 1.1]],
+    "background_epsilon": 2,
+    "cylinders": [
+        {"centre": [0, 0], "radius": 0.23, "epsilon": 10},
+        {"centre": [0.5, 0.4], "radius": 0.11, "epsilon": 6},
+    ],
+}
 # These do not grow with the data.
 DESIGNS = {
     "generate a.model --multipliers {m} --out rtl": (
@@ -162,7 +222,21 @@ def commands() -> None:
             print(f"{' '.join(words)}: first {first}; {again}; Python {python(code.format(m=m))}")
 
 
-PARTS = {part.__name__: part for part in (start, sim, build, commands)}
+def others() -> None:
+    """Each runs once untimed, which builds what it needs."""
+    Path("net.toml").write_text(NETWORK, "utf-8")
+    Path("cell.json").write_text(json.dumps(CELL), "utf-8")
+    python(INPUTS.format(n=500))
+    for command, code in COUNTED.items():
+        print(command)
+        for zero in ("", "0") if "{z}" in command else ("",):
+            words = command.format(z=zero).split()
+            if not zero or "regress" in words:
+                timed(LUTLIGHT, *words)
+            print(f"  {timed(LUTLIGHT, *words)}; Python {python(code.format(z=zero))}", flush=True)
+
+
+PARTS = {part.__name__: part for part in (start, sim, build, commands, others)}
 
 if __name__ == "__main__":
     for name in sys.argv[1:] or PARTS:
