@@ -1,6 +1,5 @@
 """`explore`: accuracy, cycles and resources over word widths and multiplier budgets."""
 
-import os
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -14,11 +13,10 @@ from lutlight.backends import plan_for
 from lutlight.common.errors import BadInput
 from lutlight.common.files import PathLike
 from lutlight.common.jobs import run_pieces
-from lutlight.common.jobs_store import fingerprint
 from lutlight.data import Dataset, Source, load
 from lutlight.data.frames import Crop
-from lutlight.data.order import sample_order
 from lutlight.encoding import SplitFeed
+from lutlight.exploration_data import for_workers, with_validation_as_test
 from lutlight.gen.planning.planner import MOST_MULTIPLIERS
 from lutlight.gen.planning.search import Budget, TooFewMultipliers
 from lutlight.inference import infer
@@ -32,7 +30,6 @@ from lutlight.widths import at_width
 
 BITS = (6, 8, 12, 16)
 BUDGETS = (16, 32, 64, 128, 266)
-_VALIDATION_SAMPLES = 5_000
 _CALIBRATION_VALUES = 1 << 18
 
 
@@ -123,9 +120,9 @@ def explore(
         assert not isinstance(net, Network)
         start = open_model(net)
         dataset = load(data, crop=crop, binning=binning, against=schema_of(start))
-    dataset = _with_validation_as_test(dataset)
+    dataset = with_validation_as_test(dataset)
     reopen = partial(load, crop=crop, binning=binning, against=schema_of(start))
-    opening = _for_workers(dataset, data, reopen)
+    opening = for_workers(dataset, data, reopen)
     learn = partial(train, on="golden", samples=samples, seed=seed)
     trained = learn(start, dataset).model if trains else start
     count = max(1, _CALIBRATION_VALUES // int(np.prod(dataset.sample_shape)))
@@ -148,32 +145,6 @@ def explore(
         has_classes=has_classes,
         samples=len(dataset.test),
     )
-
-
-def _for_workers(
-    dataset: Dataset, source: Source, reopen: Callable[[Path], Dataset]
-) -> Callable[[], Dataset]:
-    """Samples in memory are sent. Those that stay on disk, each worker opens for itself."""
-    try:
-        fingerprint(dataset)
-    except TypeError as error:
-        if not isinstance(source, str | os.PathLike):
-            raise BadInput("a dataset on disk cannot be sent to workers: give its path") from error
-        path = Path(source).expanduser().absolute()
-        return lambda: _with_validation_as_test(reopen(path))
-    return lambda: dataset
-
-
-def _with_validation_as_test(dataset: Dataset) -> Dataset:
-    if (known := dataset.train) is not None:
-        order = sample_order(len(known), 0, 0, len(known))
-        held, rest = np.split(order, [max(1, min(_VALIDATION_SAMPLES, len(known) // 6))])
-        dataset = replace(
-            dataset, train=known.subset(np.sort(rest)), test=known.subset(np.sort(held))
-        )
-    if dataset.test.y is None:
-        raise BadInput("the data has no labels, so there is no accuracy to explore: add them")
-    return dataset
 
 
 def _try(

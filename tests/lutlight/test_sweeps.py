@@ -1,8 +1,10 @@
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 import lutlight
+from lutlight import exploration
 from lutlight.data import load, rows
 from lutlight.net import read_model
 from lutlight.verif import regression
@@ -47,6 +49,19 @@ def test_explore_finds_the_same_in_a_dataset_that_stays_on_disk(project, monkeyp
     assert on_disk.models[8].weights_sha256 == in_memory.models[8].weights_sha256
     with pytest.raises(lutlight.BadInput, match="give its path"):
         lutlight.explore("tiny.toml", load("bars.npz"), **options)
+
+
+def test_explore_notices_that_a_worker_reads_other_data(project, monkeypatch):
+    def run_on_other_data(function, pieces, **_):
+        arrays = dict(np.load("bars.npz"))
+        np.savez("other.npz", **arrays | {"x_train": 255 - arrays["x_train"]})
+        Path("other.npz").replace("bars.npz")
+        return list(map(function, pieces))
+
+    monkeypatch.setattr(rows, "MEMORY_BYTES", 16)
+    monkeypatch.setattr(exploration, "run_pieces", run_on_other_data)
+    with pytest.raises(lutlight.BadInput, match="found other data"):
+        lutlight.explore("tiny.toml", "bars.npz", bits=[8], multipliers=[6], samples=20)
 
 
 def test_explore_names_the_least_budget_when_none_will_do(project, cli):
