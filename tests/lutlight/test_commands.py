@@ -27,9 +27,12 @@ def test_rtl_learns_what_golden_learns_and_a_second_run_builds_nothing(project, 
     assert (golden["model"], rtl["model"]) == ("tiny.model", "tiny-2.model")
     assert [Path(plot).read_bytes()[1:4] for plot in rtl["plots"]] == [b"PNG"] * 2
 
-    other = cli(*TRAIN, "--multipliers", 8, "--seed", 1, "--samples", 6000)
+    other = cli(*TRAIN, "--multipliers", 8, "--seed", 1)
     assert "compiling" not in cli.said and "generating" not in cli.said
     assert other["weights_sha256"] != rtl["weights_sha256"]
+
+    cli(*TRAIN, "--multipliers", 8, "--samples", 6000)
+    assert "compiling" not in cli.said and "generating" not in cli.said
 
 
 def test_infer_in_rtl_repeats_the_training_runs_score_and_saves_what_it_is_asked(project, cli):
