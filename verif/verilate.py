@@ -27,7 +27,7 @@ def verilate(
     top: str,
     *,
     options: Sequence[str] = (),
-    optimisation: str = "-O2",
+    optimisation: str,
     for_cocotb: bool = False,
 ) -> Path:
     """The program for these Verilog, C++ and configuration files, given as text by name."""

@@ -6,35 +6,29 @@ from dataclasses import replace
 import pytest
 
 from lutlight import CheckFailed
-from lutlight.backends import plan_for
 from lutlight.gen.verilog import CORE_FILE, core_sources
 from lutlight.golden import learner
-from lutlight.net import Conv, Dense, Network, Training
 from lutlight.verif.compare import Mismatch
-from lutlight.verif.harness import Simulation
 from lutlight.verif.random_networks import random_case
 from lutlight.verif.regression import check_case
 
-NETWORK = Network(
-    input_shape=(1, 4, 4),
-    layers=[Conv(channels=2, kernel=3), Dense(units=3)],
-    training=Training(batch=2, rate=0.1),
-)
-CASE = random_case(0, NETWORK, 8, is_extreme=False)
-SOUND = Simulation(plan=plan_for(NETWORK, 5, trains=True), is_brief=True)
+
+@pytest.fixture
+def case(sound):
+    return random_case(0, sound.plan.network, 8, is_extreme=False)
 
 
-def with_fault(module, pattern, replacement):
-    sources = core_sources(SOUND.plan)
+def with_fault(sound, module, pattern, replacement):
+    sources = core_sources(sound.plan)
     before, header, rest = sources[CORE_FILE].partition(f"module \\lutlight_core.{module} ")
     body, end, after = rest.partition("endmodule")
     body, count = re.subn(pattern, replacement, body, count=1)
     assert count == 1
-    return replace(SOUND, sources=sources | {CORE_FILE: before + header + body + end + after})
+    return replace(sound, sources=sources | {CORE_FILE: before + header + body + end + after})
 
 
-def test_the_sound_core_passes():
-    assert check_case(CASE, SOUND) > 8 * SOUND.plan.slowest
+def test_the_sound_core_passes(sound, case):
+    assert check_case(case, sound) > 8 * sound.plan.slowest
 
 
 @pytest.mark.parametrize(
@@ -45,29 +39,31 @@ def test_the_sound_core_passes():
         ("conv1_update", r"step 0 \(sample 1\), conv1.weights\[0, 0, 0, 0\]"),
     ],
 )
-def test_a_fault_in_the_rtl_is_traced_to_its_step_layer_and_index(engine, first):
+def test_a_fault_in_the_rtl_is_traced_to_its_step_layer_and_index(sound, case, engine, first):
     with pytest.raises(Mismatch, match=f"first at {first}: golden has") as failure:
-        check_case(CASE, with_fault(f"datapath.{engine}", r"\.left\(", ".left(~"))
+        check_case(case, with_fault(sound, f"datapath.{engine}", r"\.left\(", ".left(~"))
     assert failure.value.figures["mismatches"] > 0
 
 
-def test_one_wrong_bit_in_an_expected_weight_is_found(monkeypatch):
-    sound = learner.Learner._updated
+def test_one_wrong_bit_in_an_expected_weight_is_found(sound, case, monkeypatch):
+    updated = learner.Learner._updated
 
     def faulty(self, gradients, exponent):
-        weights = sound(self, gradients, exponent)
+        weights = updated(self, gradients, exponent)
         weights[2][1, 5] ^= self.seen == 8
         return weights
 
     monkeypatch.setattr(learner.Learner, "_updated", faulty)
     with pytest.raises(Mismatch, match=r"step 3 \(sample 7\), dense2.weights\[1, 5\]") as failure:
-        check_case(CASE, SOUND)
+        check_case(case, sound)
     assert failure.value.figures == {"mismatches": 1}
 
 
-def test_a_hang_ends_in_a_time_out():
+def test_a_hang_ends_in_a_time_out(sound, case):
     with pytest.raises(CheckFailed, match="time-out"):
-        check_case(CASE, with_fault("datapath.loss", r"assign (grant_1) = .*;", r"assign \1 = 0;"))
+        check_case(
+            case, with_fault(sound, "datapath.loss", r"assign (grant_1) = .*;", r"assign \1 = 0;")
+        )
 
 
 @pytest.mark.parametrize(
@@ -77,6 +73,8 @@ def test_a_hang_ends_in_a_time_out():
         ("datapath.report", r"= done \+ 1'h1;", "= done + 2'h2;", "done"),
     ],
 )
-def test_a_register_that_reads_wrongly_is_named(module, pattern, replacement, register):
+def test_a_register_that_reads_wrongly_is_named(
+    sound, case, module, pattern, replacement, register
+):
     with pytest.raises(Mismatch, match=f"the register {register} reads"):
-        check_case(CASE, with_fault(module, pattern, replacement))
+        check_case(case, with_fault(sound, module, pattern, replacement))
